@@ -1,10 +1,11 @@
 """A fitted classifier as an ONNX graph."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, partialmethod, reduce
 from importlib import import_module
-from itertools import groupby
+from itertools import count, groupby
 from operator import add
 from typing import Any, NoReturn
 
@@ -31,9 +32,11 @@ from polychotomy.tuned import MixtureDecoder
 __all__ = ["to_onnx"]
 
 _FLOAT, _INTEGER, _STRING, _DOUBLE = 1, 6, 8, 11  # ONNX's numbers for these types
-_SINGLE_NORM = 1000  # at which probabilities move by some 2e-5
+_SINGLE_NORM = 1500  # at which probabilities move by some 3e-5
 _SPARSE_CODE = 0.25  # the share of non-zero entries below which a product is taken in blocks
-_BLOCK = 8  # classes, or machines
+_STACKS = 4  # of blocks, for each doubling of their width
+_CHUNK_ENTRIES, _LEAST_ROWS = 2**16, 64  # so that a chunk's tensors stay in the cache
+_LEAST_EXPONENT = -60  # keeps out subnormal numbers, which are very slow
 _SCALERS = StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler
 
 
@@ -74,12 +77,15 @@ def to_onnx(model: Any) -> Any:
     if not isinstance(classifier, DecomposedClassifier):
         _refuse("classifier", classifier)
     parts, decoder = fitted_parts(classifier)
-    graph = _Graph()
-    logits = _log_odds(graph, before, parts, decoder.code_)
-    if len(decoder.code_) == 2:  # as in bound_logits
-        inside = logits.op("Clip", 4 - LOGIT_BOUND, LOGIT_BOUND - 4)
-        logits = inside + (logits - inside) * 4 / ((logits - inside).op("Abs") + 4)
-    probabilities = _probabilities(logits.op("Clip", -LOGIT_BOUND, LOGIT_BOUND), decoder)
+    graph, first = _Graph(), (*before, *parts[0].transformers, parts[0].estimators[0])[0]
+    if not hasattr(first, "n_features_in_"):
+        _refuse("learner", first)
+    raw = first if type(first) is Preparation else None
+    table = _prepared(graph, raw) if raw else graph.input("X", _FLOAT, first.n_features_in_)
+    steps = [[step for step in (*before, *part.transformers) if step is not raw] for part in parts]
+    probabilities = graph.in_chunks(
+        lambda rows: _probabilities(_log_odds(rows, steps, parts, decoder), decoder), table
+    )
     order = np.argsort(-decoder.class_count_, kind="stable")  # a tie goes to the commoner class
     winner = probabilities.pick(order).op("ArgMax", keepdims=0)
     labels = np.array(classifier.classes_[order].tolist())
@@ -111,8 +117,13 @@ class _Tensor:
         """Change the type. What then meets a tensor in single precision changes by itself."""
         return self.op("Cast", to=kind)
 
+    def clip(self, bound: float) -> "_Tensor":
+        """Keep within ±bound."""
+        return self.op("Clip", np.array(-bound), np.array(bound))
+
     def pick(self, places: Any, axis: int = 0) -> "_Tensor":
-        """Take some rows, or columns."""
+        """Take some rows, or columns. A matrix of places gives a stack."""
+        self.graph.widest = max(self.graph.widest, np.size(places))
         places = self.graph.constant(np.asarray(places, np.int32)).name
         return replace(self, name=self.graph.node("Gather", [self.name, places], axis=axis))
 
@@ -120,6 +131,13 @@ class _Tensor:
     def T(self) -> "_Tensor":
         return self.op("Transpose")
 
+    def __rmatmul__(self, matrix: FloatArray) -> "_Tensor":
+        """The result is in double precision, though the sums are not if that costs little."""
+        partial_sums = matrix.cumsum(axis=-1) * (matrix != 0)  # each adds an error
+        kind = _precision(2 * partial_sums) if self.single else _DOUBLE
+        return (self.graph.constant(matrix).cast(kind) @ self.cast(kind)).cast(_DOUBLE)
+
+    __array_ufunc__ = None  # so that an array leaves that product to us
     __add__, __sub__ = partialmethod(op, "Add"), partialmethod(op, "Sub")
     __mul__, __truediv__ = partialmethod(op, "Mul"), partialmethod(op, "Div")
     __matmul__, __neg__ = partialmethod(op, "MatMul"), partialmethod(op, "Neg")
@@ -132,7 +150,9 @@ class _Graph:
         self.onnx = import_module("onnx")
         self.nodes: list[Any] = []
         self.inputs: list[Any] = []
+        self.names = (f"~{number}" for number in count())
         self.constants: dict[Any, _Tensor] = {}
+        self.widest = 1  # about the most numbers that a sample takes in one tensor
 
     def input(self, name: str, kind: int, width: int) -> _Tensor:
         """Declare an input. Numbers come back in double precision."""
@@ -143,14 +163,15 @@ class _Graph:
 
     def node(self, operator: str, inputs: list[str], output: str = "", **attributes: Any) -> str:
         """Add a node, and return the name of its output."""
-        output = output or f"~{len(self.nodes)}"
+        output = output or next(self.names)
         self.nodes.append(self.onnx.helper.make_node(operator, inputs, [output], **attributes))
         return output
 
     def constant(self, value: Any) -> _Tensor:
-        """Store an array, or a number as a double, once however often it is used."""
-        array = np.asarray(value, float if isinstance(value, int) else None)
+        """Store an array once, however often it is used. A number is quickest as a matrix."""
+        array = np.full((1, 1), float(value)) if isinstance(value, int | float) else value
         key = array.dtype, array.shape, array.tobytes()
+        self.widest = max([self.widest, *array.shape])
         if key not in self.constants:
             self.constants[key] = self._stored(array)
         return self.constants[key]
@@ -161,10 +182,20 @@ class _Graph:
         if many and np.array_equal(array, small := array.clip(-99, 99).astype(np.int8)):
             return self.constant(small).cast(_DOUBLE)
         if many and len(places := np.flatnonzero(array)) < array.size / 2:
-            parts = stored(array.flat[places], f"~{len(self.nodes)}"), stored(places), array.shape
+            parts = stored(array.flat[places], "~"), stored(places), array.shape
             value = self.onnx.helper.make_sparse_tensor(*parts)
             return _Tensor(self, self.node("Constant", [], sparse_value=value))
         return _Tensor(self, self.node("Constant", [], value=stored(array)))
+
+    def in_chunks(self, function: Callable[[_Tensor], _Tensor], X: _Tensor) -> _Tensor:
+        """Apply a function, which gives a column for each row, to a few rows at a time."""
+        outer, self.nodes, self.constants = (self.nodes, self.constants), [], {}
+        names = "~rows", function(_Tensor(self, "~rows")).name
+        rows, result = ([self.onnx.helper.make_tensor_value_info(n, _DOUBLE, None)] for n in names)
+        body = self.onnx.helper.make_graph(self.nodes, "chunk", rows, result)
+        self.nodes, self.constants = outer
+        chunks = X.op("SplitToSequence", np.int64(max(_LEAST_ROWS, _CHUNK_ENTRIES // self.widest)))
+        return chunks.op("SequenceMap", body=body).op("ConcatFromSequence", axis=1)
 
     def finish(self, label: _Tensor, labels: np.ndarray, probabilities: _Tensor) -> Any:
         """Name the outputs, and return the model."""
@@ -180,31 +211,38 @@ class _Graph:
 
 
 def _precision(weights: Any) -> int:
-    """Choose the type of the exponentials that these weights will sum, row by row.
+    """Choose the type of some values of size 1, by the rows of weights that will multiply them.
 
     Single precision is several times as fast. Its errors, of about 5e-8 each, add up like the
-    weights' norm. Everything else is in double precision.
+    weights' norm.
     """
     return _FLOAT if (weights**2).sum(axis=-1).max() < _SINGLE_NORM**2 else _DOUBLE
 
 
-def _beside(blocks: Sequence[_Tensor], axis: int = 1) -> _Tensor:
+def _beside(blocks: Sequence[_Tensor], axis: int = -1) -> _Tensor:
     return blocks[0].op("Concat", *blocks[1:], axis=axis) if len(blocks) > 1 else blocks[0]
 
 
 def _sparse_product(matrix: Any, rows_of: Callable[[RowIndices], _Tensor], groups: Any) -> _Tensor:
     """Multiply by a sparse matrix, which ONNX cannot: each group of its rows is a dense block.
 
-    ``rows_of`` gives those rows of the other factor that a block needs.
+    Blocks of about one size are padded and stacked. ``rows_of`` gives those rows of the other
+    factor that a stack needs.
     """
-    blocks, matrix = [], sparse.csr_array(matrix)
+    matrix, stacks, products, order = sparse.csr_array(matrix), defaultdict(list), [], []
     for group in np.unique(groups):
-        block = matrix[groups == group]
-        used = np.unique(block.indices) if block.nnz else np.zeros(1, int)
-        values = rows_of(used).cast(_DOUBLE)  # sums in single precision would err by 1e-4
-        blocks.append(values.graph.constant(block[:, used].toarray()) @ values)
-    product, places = _beside(blocks, 0), np.argsort(np.argsort(groups, kind="stable"))
-    return product.pick(places) if np.any(np.diff(groups) < 0) else product
+        used = np.unique(matrix[rows := np.flatnonzero(groups == group)].indices)
+        used = np.random.default_rng(0).permutation(used)  # mixed signs keep partial sums small
+        stacks[int(_STACKS * np.log2(len(used) + 8)), len(rows).bit_length()].append((rows, used))
+    for stack in stacks.values():
+        height, width = np.max([(len(rows), len(used) or 1) for rows, used in stack], axis=0)
+        blocks, terms = np.zeros((len(stack), height, width)), np.zeros((len(stack), width), int)
+        for block, own, (rows, used) in zip(blocks, terms, stack, strict=True):
+            block[: len(rows), : len(used)] = matrix[rows][:, used].toarray()
+            own[: len(used)] = used
+            order += [*rows, *[len(groups)] * (height - len(rows))]
+        products.append((blocks @ rows_of(terms)).op("Flatten", axis=2))
+    return _beside(products, 0).pick(np.argsort(order)[: len(groups)])
 
 
 def _is_sparse(code: Code) -> bool:
@@ -215,22 +253,17 @@ def _is_sparse(code: Code) -> bool:
 # are much quicker to pick.
 
 
-def _log_odds(graph: _Graph, before: list[Any], parts: list[Dichotomizers], code: Code) -> _Tensor:
-    first = (*before, *parts[0].transformers, parts[0].estimators[0])[0]
-    if not hasattr(first, "n_features_in_"):
-        _refuse("learner", first)
-    table = _prepared(graph, first) if type(first) is Preparation else None
-    table = table or graph.input("X", _FLOAT, first.n_features_in_)
-    blocks = []
-    for part in parts:
-        X = table
-        for step in (*before, *part.transformers):
-            X = X if step is first and type(step) is Preparation else _transformed(X, step)
-        if part.softened or part.multiclass:
-            _refuse("learner", part.estimators[0])
-        own, code = np.hsplit(code, [len(part.slopes)])
-        blocks.append(_margins(X, part, own))
-    return _beside(blocks, 0)
+def _log_odds(X: _Tensor, steps: list[Any], parts: list[Dichotomizers], decoder: Any) -> _Tensor:
+    """Each part has its own steps. In an average, a column's errors count by its model's share."""
+    code, edges = decoder.code_, np.cumsum([len(part.slopes) for part in parts])[:-1]
+    weights = decoder.weights if type(decoder) is MixtureDecoder else np.ones(1)
+    shares = np.split(weights.repeat(code.shape[1] // len(weights)), edges)
+    inputs = (reduce(_transformed, own, X) for own in steps)
+    logits = _beside(list(map(_margins, inputs, parts, np.hsplit(code, edges), shares)), 0)
+    if len(code) == 2:  # as in bound_logits
+        inside = logits.clip(LOGIT_BOUND - 4)
+        logits = inside + (logits - inside) * 4 / ((logits - inside).op("Abs") + 4)
+    return logits.clip(LOGIT_BOUND)
 
 
 def _prepared(graph: _Graph, preparation: Preparation) -> _Tensor:
@@ -262,9 +295,12 @@ def _transformed(X: _Tensor, step: Any) -> _Tensor:
     if type(step) is Preparation and not step.text_columns_:
         return _imputed(X, step.imputer_)
     if type(step) is Standardizer:
-        return (X.op("Max", step.low_).op("Min", step.high_) - step.mean_) / step.scale_
-    centre, scale = _affine([step], getattr(step, "n_features_in_", 0))
-    return (X - centre) / scale
+        return _scaled(X.op("Max", step.low_).op("Min", step.high_), step.mean_, step.scale_)
+    return _scaled(X, *_affine([step], getattr(step, "n_features_in_", 0)))
+
+
+def _scaled(X: _Tensor, centre: FloatArray, scale: FloatArray) -> _Tensor:
+    return (X - centre) / scale if centre.any() or (scale != 1).any() else X
 
 
 def _affine(scalers: list[Any], width: int) -> tuple[FloatArray, FloatArray]:
@@ -278,11 +314,13 @@ def _affine(scalers: list[Any], width: int) -> tuple[FloatArray, FloatArray]:
     return points[0], (points[1] - points[0]) / far
 
 
-def _margins(X: _Tensor, part: Dichotomizers, code: Code) -> _Tensor:
+def _margins(X: _Tensor, part: Dichotomizers, code: Code, shares: FloatArray) -> _Tensor:
     """Return the learners' calibrated margins."""
+    if part.softened or part.multiclass:
+        _refuse("learner", part.estimators[0])
     slopes, offsets = part.slopes[:, None], part.offsets[:, None]
     if type(part.estimators[0]) is KernelSVM:
-        return _kernel_margins(X, part.estimators, slopes, offsets, code)
+        return _kernel_margins(X, part.estimators, slopes, code, shares) + offsets
     scalers, learners = zip(*map(split_pipeline, part.estimators), strict=True)
     adapter: Any = choose_adapter(learners[0])
     is_rbf = type(adapter) is SharedSVCAdapter and all(svm.kernel == "rbf" for svm in learners)
@@ -295,7 +333,7 @@ def _margins(X: _Tensor, part: Dichotomizers, code: Code) -> _Tensor:
     coefs, intercepts = adapter.hyperplanes(list(learners))
     coefs = coefs / maps[:, 1]
     offsets = offsets + slopes * (intercepts - np.vecdot(coefs, maps[:, 0]))[:, None]
-    return X.graph.constant(coefs * slopes) @ X.T + offsets
+    return coefs * slopes @ X.T + offsets
 
 
 def _duals(coefs: list[FloatArray], terms: RowIndices, slopes: FloatArray) -> Any:
@@ -306,9 +344,8 @@ def _duals(coefs: list[FloatArray], terms: RowIndices, slopes: FloatArray) -> An
 
 def _expansions(duals: Any, kernel: _Tensor, code: Code) -> _Tensor:
     """Return ``duals @ kernel``. In a sparse code, sides with a class in common share vectors."""
-    kernel = kernel.cast(_DOUBLE)
     if not _is_sparse(code):
-        return kernel.graph.constant(duals.toarray()) @ kernel
+        return duals.toarray() @ kernel
     sides = sparse.vstack([duals.maximum(0), duals.minimum(0)])
     sums = _sparse_product(sides, kernel.pick, np.hstack([code, -code]).argmax(axis=0))
     return reduce(add, map(sums.pick, np.arange(sides.shape[0]).reshape(2, -1)))
@@ -322,63 +359,66 @@ def _rbf_margins(X: _Tensor, svms: Any, maps: FloatArray, slopes: Any, code: Cod
     gammas = np.array([known_gamma(svm) or _refuse("learner", svm) for svm in svms], float)
     middle = np.median(stacked, axis=0)  # an offset would cost digits
     centre, scale = maps[0]
-    X = (X - centre) / scale - middle
+    X = (_scaled(X, centre, scale) - middle).T
     # A term is one machine's support vector: a row of ``stacked``.
     duals = _duals(coefs, np.arange(len(stacked)), slopes)
-    kind, blocks = _precision(duals), np.arange(len(svms)) // _BLOCK
+    kind, alone = _precision(duals), np.arange(len(svms))
+    underflows = -4 * gammas.max() * ((stacked - middle) ** 2).sum(axis=1).max() < _LEAST_EXPONENT
+
+    def kernel(exponents: _Tensor) -> _Tensor:
+        return (exponents.op("Max", _LEAST_EXPONENT) if underflows else exponents).op("Exp")
+
     if not (maps == maps[0]).all():
         shifts = (centre + middle * scale - maps[:, 0]) / maps[:, 1]
         vectors, stretches = stacked - shifts[machine], scale / maps[:, 1]
-        exponents = _scaled_exponents(X, vectors, stretches, gammas, machine)
-        return _sparse_product(duals, lambda terms: exponents(terms).cast(kind).op("Exp"), blocks)
+        with_ones = _beside([X, X.pick([0]) * 0 + 1], 0)
+
+        def own_scalers(terms: RowIndices) -> _Tensor:
+            """−γ‖a · x − s‖² is linear in x and 1, but for a part that a machine's terms share."""
+            own = machine[terms[:, 0]]
+            S, a, factors = constant(vectors[terms]), stretches[own, None], -gammas[own, None, None]
+            linear = _beside([S * a * -2, _squares(S, -1)]) * factors @ with_ones
+            return kernel((linear + a**2 * factors @ (X * X)).cast(kind))
+
+        return _sparse_product(duals, own_scalers, alone)
     distinct, vector = np.unique(first_copies(stacked), return_inverse=True)
     squares = _squared_distances(X, constant(stacked[distinct]) - middle).cast(kind)
     if (gammas == gammas[0]).all():
-        return _expansions(_duals(coefs, vector, slopes), (squares * -gammas[0]).op("Exp"), code)
-    factors = constant(-gammas[:, None])
+        return _expansions(_duals(coefs, vector, slopes), kernel(squares * -gammas[0]), code)
 
     def own_gammas(terms: RowIndices) -> _Tensor:
-        return (squares.pick(vector[terms]) * factors.pick(machine[terms])).op("Exp")
+        return kernel(squares.pick(vector[terms]) * -gammas[machine[terms[:, :1, None]]])
 
-    return _sparse_product(duals, own_gammas, blocks)
-
-
-def _scaled_exponents(
-    X: _Tensor, vectors: FloatArray, stretches: FloatArray, gammas: FloatArray, machine: RowIndices
-) -> Callable[[RowIndices], _Tensor]:
-    """Give some terms' −γ‖X · stretch − vector‖², which is linear in X, X² and 1."""
-    constant, powers = X.graph.constant, _beside([X, X * X, _squares(X) * 0 + 1]).T
-    stretch, factor = constant(stretches), constant(-gammas[:, None])
-
-    def exponents(terms: RowIndices) -> _Tensor:
-        a, S = stretch.pick(machine[terms]), constant(vectors[terms])
-        return (_beside([a * S * -2, a * a, _squares(S)]) * factor.pick(machine[terms])) @ powers
-
-    return exponents
+    return _sparse_product(duals, own_gammas, alone)
 
 
-def _kernel_margins(X: _Tensor, svms: Any, slopes: Any, offsets: Any, code: Code) -> _Tensor:
+def _kernel_margins(X: _Tensor, svms: Any, slopes: Any, code: Code, shares: FloatArray) -> _Tensor:
     """Store each support vector once, and measure each view's distances once."""
-    used, vector = np.unique(np.hstack([svm.support_ for svm in svms]), return_inverse=True)
+    # Equal rows of different classes have large, opposite duals, which cancel here.
+    support = first_copies(svms[0].basis_)[np.hstack([svm.support_ for svm in svms])]
+    used, vector = np.unique(support, return_inverse=True)
     duals = _duals([svm.dual_coef_[0] for svm in svms], vector, slopes)
     vectors, views = X.graph.constant(dense(svms[0].basis_[used])), svms[0].kernel_.views_
     names = sorted({view for svm in svms for _, view, _ in svm.kernel_.terms_})
     pairs = zip(names, _views(X, views, names), _views(vectors, views, names), strict=True)
-    squares, blocks = {name: _squared_distances(Z, S, SOFTENING) for name, Z, S in pairs}, []
+    squares, blocks = {name: _squared_distances(Z.T, S, SOFTENING) for name, Z, S in pairs}, []
     for kernel, run in groupby(range(len(svms)), lambda j: svms[j].kernel_):
         own, terms = duals[columns := list(run)], []
+        kind = _precision(own * shares[columns].max())
+        # Exponentials in double precision are too dear to take of another model's vectors.
+        used = np.union1d(own.indices, [0]) if kind == _DOUBLE else np.arange(own.shape[1])
         for shape, view, width in kernel.terms_:
-            r2 = squares[view].cast(_precision(own))
+            r2 = squares[view].pick(used) if kind == _DOUBLE else squares[view].cast(kind)
             distance, unit = (r2.op("Sqrt"), width) if shape == "laplace" else (r2, width**2)
             terms.append(distance * (-1 / unit))
-        total = reduce(add, (term.op("Exp") for term in terms))
-        blocks.append(_expansions(own / len(terms), total, code[:, columns]))
-    return _beside(blocks, 0) + (offsets + duals.sum(axis=1)[:, None])
+        total = reduce(add, (term.op("Exp") for term in terms)).cast(_DOUBLE)  # for long sums
+        blocks.append(_expansions(own[:, used] / len(terms), total, code[:, columns]))
+    return _beside(blocks, 0) + duals.sum(axis=1)[:, None]
 
 
 def _views(X: _Tensor, views: Views, names: list[str]) -> list[_Tensor]:
     plain = _transformed(X, views.standardizer)
-    plain = ranks = plain if views.standardizer.sparse_ else plain.op("Clip", -LIMIT, LIMIT)
+    plain = ranks = plain if views.standardizer.sparse_ else plain.clip(LIMIT)
     if any("ranks" in name for name in names):
         ranks = _interpolated(plain, views.knots, views.levels)
     return [(ranks if "ranks" in name else plain) * views.scales[name] for name in names]
@@ -386,25 +426,27 @@ def _views(X: _Tensor, views: Views, names: list[str]) -> list[_Tensor]:
 
 def _interpolated(X: _Tensor, knots: FloatArray, levels: FloatArray) -> _Tensor:
     """Read each column's broken line, by a binary search among its 2ⁿ knots."""
-    runs, rises = (np.diff(each, append=each[:, -1:]).ravel() for each in (knots, levels))
-    xs, ys = X.graph.constant(knots.ravel()), X.graph.constant(levels.ravel())
-    slopes = X.graph.constant(rises / np.where(runs, runs, 1))
-    step, X = knots.shape[1], X.op("Max", knots[:, 0])
-    place = X.graph.constant(np.arange(0, knots.size, step, dtype=np.int32))
-    while step := step // 2:
-        beyond = X.op("GreaterOrEqual", xs.op("Gather", place + np.int32(step)))
-        place = place + beyond.cast(_INTEGER) * np.int32(step)  # Where is several times as slow
-    return ys.op("Gather", place) + slopes.op("Gather", place) * (X - xs.op("Gather", place))
+    runs, rises = (np.diff(each, append=each[:, -1:]) for each in (knots, levels))
+    X, step = X.op("Max", knots[:, 0]).T, np.array([[knots.shape[1] // 2]], np.int32)
+
+    def at(table: FloatArray, further: int = 0) -> _Tensor:
+        shifted = X.graph.constant(table).pick(np.arange(further, table.shape[1]), 1)
+        return shifted.op("GatherElements", place, axis=1)
+
+    place = X.op("GreaterOrEqual", knots[:, step[0]]).cast(_INTEGER) * step
+    while step := step // 2:  # Where would be several times as slow
+        place = place + X.op("GreaterOrEqual", at(knots, step.item())).cast(_INTEGER) * step
+    return (at(levels) + at(rises / np.where(runs, runs, 1)) * (X - at(knots))).T
 
 
-def _squares(rows: _Tensor) -> _Tensor:
-    return rows.op("ReduceSumSquare", np.array([1]))
+def _squares(X: _Tensor, axis: int) -> _Tensor:
+    return X.op("ReduceSumSquare", np.array([axis]))
 
 
 def _squared_distances(X: _Tensor, S: _Tensor, plus: float = 0) -> _Tensor:
-    """Return ‖s − x‖² + ``plus`` as one product, of (−2s, 1, ‖s‖² + plus) with (x, ‖x‖², 1)."""
-    x2, s2 = _squares(X), _squares(S)
-    return _beside([S * -2, s2 * 0 + 1, s2 + plus]) @ _beside([X, x2, x2 * 0 + 1]).T
+    """Return ‖s − x‖² + ``plus`` for each row s and column x, as one product with (x, ‖x‖², 1)."""
+    x2, s2 = _squares(X, 0), _squares(S, 1)
+    return _beside([S * -2, s2 * 0 + 1, s2 + plus]) @ _beside([X, x2, x2 * 0 + 1], 0)
 
 
 # From the log-odds to the probabilities.
@@ -428,14 +470,12 @@ _LOSSES: dict[Any, Callable[[_Tensor], _Tensor]] = {
 
 def _discrepancies(u: _Tensor, code: Code, weights: Any = 1, loss: Callable = _logistic) -> _Tensor:
     """Return each class's weighted sum of losses over the columns in which it takes part."""
-    width, weights = code.shape[1], np.resize(weights, code.shape[1]).astype(float)
-
-    def losses(sides: RowIndices) -> _Tensor:
-        columns, signs = sides % width, np.where(sides < width, 1.0, -1.0)[:, None]
-        return loss(u.pick(columns) * signs) * u.graph.constant(weights[:, None]).pick(columns)
-
-    members = np.hstack([code > 0, code < 0]) * np.tile(weights != 0, 2).astype(float)
-    return _sparse_product(members, losses, np.arange(len(code)) // _BLOCK * _is_sparse(code))
+    positive, members = loss(u), np.hstack([code > 0, code < 0]).astype(float)
+    losses = _beside([positive, positive + u if loss is _logistic else loss(-u)], 0)
+    weights = np.resize(weights, members.shape[1]).astype(float)
+    if _is_sparse(code):
+        return _sparse_product(members * weights, losses.pick, np.arange(len(code)))
+    return members @ (losses * weights[:, None])
 
 
 def _probabilities(u: _Tensor, decoder: Any) -> _Tensor:
@@ -451,7 +491,8 @@ def _probabilities(u: _Tensor, decoder: Any) -> _Tensor:
     if type(decoder) is GPAggregator and decoder.recalibration_ is not None:
         weights = decoder.weights_ / (decoder.weights_.mean() or 1)
         alpha, beta, b = decoder.recalibration_[..., None]
-        rho = _discrepancies(u.cast(_precision(weights * (alpha + KNEE * beta))), code, weights)
+        kind = _precision(10 * code * weights * (alpha + KNEE * beta))  # a loss is of size 10
+        rho = _discrepancies(u.cast(kind), code, weights).cast(kind).op("Max", 0)
         scores = rho * -alpha - (rho * KNEE + 1).op("Log") * beta + b
     elif type(decoder) is GPAggregator:
         scores = -_discrepancies(u, code, decoder.weights_)
@@ -463,4 +504,4 @@ def _probabilities(u: _Tensor, decoder: Any) -> _Tensor:
         scores = (losses(u.graph.constant(zero.T)) - losses(u)) * share + decoder.scores(zero).T
     else:
         _refuse("decoder", as_given(decoder))
-    return scores.op("Softmax", axis=0)
+    return scores.op("Softmax", axis=0).cast(_DOUBLE)

@@ -139,13 +139,36 @@ def test_a_sparse_code_in_blocks_agrees_with_the_dense_product(model, monkeypatc
     rows[-3:] = rows[10:13]  # one support vector in two classes, on either side of a column
     new = (rows + random.normal(size=rows.shape)).astype(np.float32)
     in_blocks = check(model.fit(rows, labels), new)
-    nodes = len(to_onnx(model).graph.node)
     monkeypatch.setattr(export, "_SPARSE_CODE", 0)
-    monkeypatch.setattr(export, "_BLOCK", 10**6)
-    plain = to_onnx(model)
-    assert len(plain.graph.node) < nodes
-    session = onnxruntime.InferenceSession(plain.SerializeToString())
+    monkeypatch.setattr(export, "_sparse_product", dense_product)
+    session = onnxruntime.InferenceSession(to_onnx(model).SerializeToString())
     np.testing.assert_allclose(session.run(None, {"X": new})[1], in_blocks, rtol=0, atol=1e-5)
+
+
+def dense_product(matrix, rows_of, groups):
+    """Each term by itself, as a stack of one row each."""
+    terms = np.arange(matrix.shape[1])[:, None]
+    return matrix.toarray() @ rows_of(terms).op("Flatten", axis=2)
+
+
+@pytest.mark.parametrize("n_rows", [1, 6, 7, 8, 80])
+def test_the_rows_are_served_in_chunks(n_rows, monkeypatch):
+    monkeypatch.setattr(export, "_CHUNK_ENTRIES", 0)
+    monkeypatch.setattr(export, "_LEAST_ROWS", 7)
+    check(CodedClassifierCV().fit(X, y), NEW[:n_rows])
+
+
+@pytest.mark.parametrize("code", ["all-pairs", "one-vs-all"])
+def test_many_classes_and_rows_far_from_all_of_them(code):
+    random = np.random.default_rng(0)
+    labels = np.arange(1200) % 120
+    rows = 2 * random.normal(size=(120, 8))[labels] + random.normal(size=(1200, 8))
+    new = random.normal(size=(600, 8)) * np.geomspace(1, 100, 600)[:, None]
+    check(CodedClassifier(code=code).fit(rows, labels), new.astype(np.float32))
+
+
+def test_equal_rows_of_different_classes():
+    check(CodedClassifierCV().fit(np.vstack([X, X[:30]]), np.append(y, y[1:31])))
 
 
 def test_huge_dual_variables_cost_no_digits():
