@@ -24,7 +24,7 @@ _TAIL = 0.1  # the share of a column's margins that exceed its scale, the 90th p
 _WINSORISING_LIMIT = 3.0  # times that scale
 _ENOUGH = 10.0  # samples on each side, below which a column gets pseudo-observations
 
-_MAX_STEPS = 100
+_MAX_STEPS, _STEEPEST_START = 100, 4
 _MAX_HALVINGS = 50
 _TOLERANCE = 1e-13  # on the Newton decrement, per unit of weight
 
@@ -285,9 +285,13 @@ def fit_segments(
     # The loss is convex, so if it rises with the slope at the best flat sigmoid, the best
     # non-negative slope is zero; and if it falls, the constraint can be ignored.
     level = columns.sum(share * targets) if with_offset else np.full(len(spread), 0.5)
-    rising = columns.sum(share * x * (targets - columns.spread(level))) > 0
-    x *= columns.spread(rising)
-    slope, offset = _newton(columns, x, targets, share, np.log(level / (1 - level)), with_offset)
+    rise = np.maximum(columns.sum(share * x * (targets - columns.spread(level))), 0)
+    x *= columns.spread(rise > 0)
+    # Start from the sigmoid of two Gaussians with one variance, which halves the steps.
+    variance = level * (1 - level)
+    slope = np.minimum(rise / np.maximum(variance - rise**2, 1e-12), _STEEPEST_START)
+    offset = np.log(level / (1 - level)) + slope * rise * (level - 0.5) / variance
+    slope, offset = _newton(columns, x, targets, share, slope, offset, with_offset)
     slope = np.maximum(slope, 0) / spread
     return slope / largest, offset - slope * centre
 
@@ -297,17 +301,17 @@ def _newton(
     x: FloatArray,
     targets: FloatArray,
     share: FloatArray,
+    slope: FloatArray,
     offset: FloatArray,
     with_offset: bool,
 ) -> tuple[FloatArray, FloatArray]:
-    """Minimise every column's cross-entropy by damped Newton steps, from a slope of zero."""
+    """Minimise every column's cross-entropy by damped Newton steps."""
 
     def evaluate(slope: FloatArray, offset: FloatArray) -> tuple[FloatArray, FloatArray]:
         logits = np.clip(columns.spread(slope) * x + columns.spread(offset), -700, 700)
         inverse = 1 + np.exp(-logits)
         return columns.sum(share * (np.log(inverse) + (1 - targets) * logits)), 1 / inverse
 
-    slope = np.zeros_like(offset)
     loss, q = evaluate(slope, offset)
     active = np.ones(len(slope), dtype=bool)
     for _ in range(_MAX_STEPS):
