@@ -1,6 +1,7 @@
 """The book's colours and plots: codes, the plane, small panels and comparisons of methods."""
 
 from collections.abc import Callable, Sequence
+from itertools import combinations
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -96,10 +97,9 @@ def plot_code(ax: Axes, code: ArrayLike, classes: Sequence[object] | None = None
     >>> from polychotomy.display import plot_code
     >>> plot_code(Figure().subplots(), codes.all_pairs(3), ["ash", "elm", "oak"])
     """
-    entries, labels = _entries_and_labels(code, classes)
-    if not np.isin(entries, (-1, 0, 1)).all():
+    if not np.isin(np.asarray(code, dtype=float), (-1, 0, 1)).all():
         raise ValueError("plot_code draws entries of -1, 0 and +1; for others use plot_real_code.")
-    _draw_cells(ax, entries, labels, "dichotomy")
+    entries = _draw_cells(ax, code, classes, "dichotomy")
     if max(entries.shape) <= 60:
         size = 9 if max(entries.shape) <= 16 else 6
         for row, column in np.argwhere(entries):
@@ -118,17 +118,17 @@ def plot_real_code(ax: Axes, code: ArrayLike, classes: Sequence[object] | None =
     classes : sequence, optional
         As in :func:`plot_code`.
     """
-    entries, labels = _entries_and_labels(code, classes)
-    _draw_cells(ax, entries, labels, "unit")
+    entries = _draw_cells(ax, code, classes, "unit")
     if max(entries.shape) <= 16:
         for (row, column), entry in np.ndenumerate(entries):
             text = f"{entry:+z.1f}".replace("-", "−")
             ax.text(column + 0.5, row + 0.5, text, ha="center", va="center", fontsize=9)
 
 
-def _entries_and_labels(
-    code: ArrayLike, classes: Sequence[object] | None
-) -> tuple[np.ndarray, list[str]]:
+def _draw_cells(
+    ax: Axes, code: ArrayLike, classes: Sequence[object] | None, xlabel: str
+) -> np.ndarray:
+    """Draw a code's coloured cells and its axes, and return its entries."""
     entries = np.asarray(code, dtype=float)
     if entries.ndim != 2:
         raise ValueError(f"A code is a matrix with a row per class; got shape {entries.shape}.")
@@ -136,10 +136,7 @@ def _entries_and_labels(
         classes = code.index if isinstance(code, pd.DataFrame) else range(len(entries))
     if len(classes) != len(entries):
         raise ValueError(f"The code has {len(entries)} rows, but there are {len(classes)} classes.")
-    return entries, [literal(label) for label in classes]
-
-
-def _draw_cells(ax: Axes, entries: np.ndarray, labels: list[str], xlabel: str) -> None:
+    labels = [literal(label) for label in classes]
     n_rows, n_columns = entries.shape
     limit = np.abs(entries).max(initial=1)
     edges = "#BBBBBB" if max(entries.shape) <= 120 else "none"
@@ -153,6 +150,7 @@ def _draw_cells(ax: Axes, entries: np.ndarray, labels: list[str], xlabel: str) -
     ax.set(xlabel=xlabel, ylabel="class", aspect=aspect, ylim=(n_rows, 0))
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
+    return entries
 
 
 def _tick_positions(count: int, most: int) -> np.ndarray:
@@ -461,8 +459,6 @@ def plot_critical_difference(
     [['a', 'b']]
     """
     frame = pd.DataFrame(scores).astype(float)
-    if frame.shape[1] < 2:
-        raise ValueError(f"scores needs a column for each of two or more methods: {frame.shape}.")
     if frame.isna().any(axis=None):
         lacking = frame.columns[frame.isna().any()].tolist()
         raise ValueError(f"Scores are missing for {lacking}: drop those methods or data sets.")
@@ -495,14 +491,9 @@ def plot_critical_difference(
 
 def _tied_groups(differ: np.ndarray) -> list[tuple[int, int]]:
     """The first and last rank of each maximal group of neighbours in which no pair differs."""
-    groups: list[tuple[int, int]] = []
-    for first in range(len(differ)):
-        last = first
-        while last + 1 < len(differ) and not differ[first : last + 1, last + 1].any():
-            last += 1
-        if last > first and (not groups or last > groups[-1][1]):
-            groups.append((first, last))
-    return groups
+    spans = combinations(range(len(differ)), 2)
+    tied = {(i, j) for i, j in spans if not differ[i : j + 1, i : j + 1].any()}
+    return sorted((i, j) for i, j in tied if (i - 1, j) not in tied and (i, j + 1) not in tied)
 
 
 def rank_in_arena(
