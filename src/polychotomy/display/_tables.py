@@ -14,15 +14,12 @@ from polychotomy import __version__
 
 _LATEX_MATHS = (
     r"<< >> || −- ±\pm ×\times ≥\geq ≤\leq ≈\approx →\to ←\leftarrow ↑\uparrow ↓\downarrow "
-    r"▲\bigtriangleup ▼\bigtriangledown ℓ\ell ½\frac12 ²^2 ∞\infty †\dagger ·\cdot"
-)
-_GREEK = (
-    "αalpha βbeta γgamma δdelta εepsilon ζzeta ηeta θtheta ιiota κkappa λlambda μmu νnu ξxi πpi "
-    "ρrho σsigma τtau υupsilon φphi χchi ψpsi ωomega ΓGamma ΔDelta ΘTheta ΛLambda ΞXi ΠPi ΣSigma "
-    "ΦPhi ΨPsi ΩOmega"
+    r"▲\bigtriangleup ▼\bigtriangledown ℓ\ell ½\frac12 ²^2 ∞\infty †\dagger ·\cdot "
+    r"α\alpha β\beta γ\gamma δ\delta ε\epsilon ζ\zeta η\eta θ\theta ι\iota κ\kappa λ\lambda μ\mu "
+    r"ν\nu ξ\xi π\pi ρ\rho σ\sigma τ\tau υ\upsilon φ\phi χ\chi ψ\psi ω\omega "
+    r"Γ\Gamma Δ\Delta Θ\Theta Λ\Lambda Ξ\Xi Π\Pi Σ\Sigma Φ\Phi Ψ\Psi Ω\Omega"
 )
 _LATEX = {
-    **{pair[0]: f"$\\{pair[1:]}$" for pair in _GREEK.split()},
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{pair[0]: f"${pair[1:]}$" for pair in _LATEX_MATHS.split()},
     "\\": r"\textbackslash{}",
