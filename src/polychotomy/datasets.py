@@ -122,21 +122,17 @@ def load(name: str, data_home: str | PathLike[str] | None = None) -> Dataset:
     if name not in entries:
         return replace(_read(files[name]), name=name)
     entry = entries[name]
-    downloaded = name in _OPENML_IDS and data_home is None
     file = files.get(name) if name in _OPENML_IDS else path(name)
-    if file is None and not downloaded:
-        missing = Path(data_home or "", f"{name}.csv.xz")
-        raise FileNotFoundError(
-            f"{name} is not bundled and {missing} is missing. {_how_to_get(name)}"
-        )
+    if file is None and data_home is not None:
+        raise _unavailable(name, f"{Path(data_home, name)}.csv.xz is missing")
     dataset = _download(name) if file is None else _read(file)
     found = (len(dataset.X), dataset.X[0].size if dataset.X.ndim > 1 else 1, len(set(dataset.y)))
     expected = tuple(entry[key] for key in _SIZES)
     if found != expected:
-        fault = f"is not {name}: it has (rows, features, classes) = {found}, not {expected}."
-        if downloaded:
-            raise _Unavailable(f"OpenML's copy {fault} {_how_to_get(name)}")
-        raise ValueError(f"{file} {fault}")
+        fault = f"is not {name}: it has (rows, features, classes) = {found}, not {expected}"
+        if file is None:
+            raise _unavailable(name, f"OpenML's copy {fault}")
+        raise ValueError(f"{file} {fault}.")
     terms = [entry["source"], entry["doi"] and f"doi:{entry['doi']}", entry["licence"]]
     credit = f"{entry['title']}. {entry['credit']}. {', '.join(filter(None, terms))}."
     return replace(dataset, credit=credit, name=name)
@@ -245,18 +241,18 @@ def running_example(n_per_class: int = 75, random_state: int = 0) -> tuple[np.nd
 
 
 class _Unavailable(FileNotFoundError, ValueError):
-    """OpenML did not give the data. Callers may catch either kind of error."""
+    """A data set that is not bundled cannot be had. Callers may catch either kind of error."""
 
 
 def _bundled_folder() -> Path:
     return project_root() / "data" / "datasets"
 
 
-def _how_to_get(name: str) -> str:
-    return (
-        f"Leave out data_home (--data-home) on a machine that reaches OpenML, where it is data set "
-        f"{_OPENML_IDS[name]}, or name a folder that holds {name}.csv.xz: an xz-compressed CSV "
-        "with a header, the features and a column 'label'."
+def _unavailable(name: str, cause: str) -> _Unavailable:
+    return _Unavailable(
+        f"{name} is not bundled and {cause}. Leave out data_home (--data-home) on a machine that "
+        f"reaches OpenML, where it is data set {_OPENML_IDS[name]}, or name a folder that holds "
+        f"{name}.csv.xz: an xz-compressed CSV with a header, the features and a column 'label'."
     )
 
 
@@ -307,9 +303,7 @@ def _download(name: str) -> Dataset:
         y = np.char.strip(labels.astype(str), "'").astype(int)
     # OpenML's own errors and a failed checksum are ValueErrors; a cut download is one of the rest.
     except (OSError, ValueError, EOFError, HTTPException) as error:
-        raise _Unavailable(
-            f"{name} is not bundled and OpenML did not give it ({error}). {_how_to_get(name)}"
-        ) from error
+        raise _unavailable(name, f"OpenML did not give it ({error})") from error
     if name == "semeion":  # OpenML numbers the digits from 1.
         return Dataset(X, y - 1)
     split = np.where(np.arange(len(y)) < _ISOLET_TRAINING_ROWS, "train", "test")
