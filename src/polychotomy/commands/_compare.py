@@ -47,9 +47,7 @@ class Outcome:
     failure: str | None = None
 
 
-def compare(
-    file: Path, target: str, out: Path = Path("polychotomy-report"), **options: Any
-) -> Path:
+def compare(file: Path, target: str, out: Path, **options: Any) -> Path:
     """Write the report and the fold scores into ``out``, and return the report's path."""
     table = read_table(file, target, **options)
     report, folds = out / "report.html", out / "folds.csv"

@@ -40,10 +40,6 @@ class Task(NamedTuple):
         return self.experiment.job_name(self.job)
 
     @property
-    def is_shipped(self) -> bool:
-        return self.job in self.experiment.jobs
-
-    @property
     def seconds(self) -> float:
         """What the shipped run took, or a minute. The file may be damaged, so it is not parsed."""
         path = results.shipped_folder() / f"{self.name}.json"
@@ -65,7 +61,7 @@ def reproduce(
 ) -> bool:
     """Recompute results, and store them or compare them. Returns whether all went well."""
     tasks = plan(experiment, dict(settings), dataset)
-    is_varied = bool(settings) or not all(task.is_shipped for task in tasks)
+    is_varied = bool(settings) or any(task.job not in task.experiment.jobs for task in tasks)
     folder = results.own_folder()
     if is_varied and check:
         raise ValueError("--check is for the shipped jobs: a varied one has nothing to agree with.")
