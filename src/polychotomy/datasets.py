@@ -240,7 +240,7 @@ def running_example(n_per_class: int = 75, random_state: int = 0) -> tuple[np.nd
     return _CENTRES[y] + _SPREADS[y] * noise, y
 
 
-class _Unavailable(FileNotFoundError, ValueError):
+class Unavailable(FileNotFoundError, ValueError):
     """A data set that is not bundled cannot be had. Callers may catch either kind of error."""
 
 
@@ -248,8 +248,8 @@ def _bundled_folder() -> Path:
     return project_root() / "data" / "datasets"
 
 
-def _unavailable(name: str, cause: str) -> _Unavailable:
-    return _Unavailable(
+def _unavailable(name: str, cause: str) -> Unavailable:
+    return Unavailable(
         f"{name} is not bundled and {cause}. Leave out data_home (--data-home) on a machine that "
         f"reaches OpenML, where it is data set {_OPENML_IDS[name]}, or name a folder that holds "
         f"{name}.csv.xz: an xz-compressed CSV with a header, the features and a column 'label'."
@@ -265,7 +265,7 @@ def _read(path: Path) -> Dataset:
     opener: Any = lzma.open if path.suffix == ".xz" else open
     try:
         with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
-            header, *rows = filter(any, csv.reader(file))
+            header, *rows = list(filter(any, csv.reader(file))) or [[]]
         if "label" not in header:
             raise ValueError("its first line, split at commas, has no column 'label'")
         if "" in header or len(set(header)) < len(header):
@@ -286,7 +286,9 @@ def _read(path: Path) -> Dataset:
 
 
 def _whole_if_possible(texts: tuple[str, ...]) -> np.ndarray:
-    return np.array(texts).astype(int if all(map(str.isdigit, texts)) else str)
+    """Labels such as 7 and 007 stay text, since as numbers they would be one."""
+    whole = all(text.isdecimal() and len(text) <= 18 for text in texts)
+    return np.array(texts, int if whole and len({*map(int, texts)}) == len({*texts}) else str)
 
 
 def _download(name: str) -> Dataset:

@@ -189,7 +189,8 @@ def save(output: str | os.PathLike[str] | None, **tables: pd.DataFrame) -> None:
     output : path or None
         The notebook's parameter of that name. With None, nothing is written.
     **tables : DataFrame
-        Numbers are kept to nine significant digits. A named index is stored as columns.
+        Numbers are kept to nine significant digits. The index is stored as columns, unless it is
+        whole numbers without a name.
     """
     if output is None:
         return
@@ -558,7 +559,11 @@ def _encode(frame: pd.DataFrame) -> dict[str, Any]:
             return None
         return float(f"{value:.9g}") if isinstance(value, float) else value
 
-    labels = [name for name in frame.index.names if name is not None and name not in frame]
+    def says_more(level: pd.Index) -> bool:
+        return level.dtype.kind not in "iu" if level.name is None else level.name not in frame
+
+    levels = map(frame.index.get_level_values, range(frame.index.nlevels))
+    labels = [place for place, level in enumerate(levels) if says_more(level)]
     table = (frame.reset_index(labels) if labels else frame).to_dict("split", index=False)
     return {"columns": table["columns"], "rows": [[cell(v) for v in row] for row in table["data"]]}
 
@@ -581,6 +586,8 @@ def parse(path: Path, remedy: str = "") -> Result:
         result = json.loads(path.read_text(encoding="utf-8-sig"))
         if result["format_version"] <= FORMAT_VERSION:
             for table in result["tables"].values():
+                # JSON has made a list of each heading that had several levels.
+                table["columns"] = [tuple(c) if type(c) is list else c for c in table["columns"]]
                 width = len(table["columns"])
                 if any(len(row) != width for row in table["rows"]):
                     raise ValueError("a row does not have one cell for each column")
@@ -596,7 +603,7 @@ def parse(path: Path, remedy: str = "") -> Result:
 
 
 def _to_frame(rows: list[Any], columns: list[str] | None = None) -> pd.DataFrame:
-    frame = pd.DataFrame(rows, columns=columns)
+    frame = pd.DataFrame(rows, columns=columns and pd.Index(columns))
     return frame.astype({name: float for name in frame if frame[name].isna().all()})
 
 

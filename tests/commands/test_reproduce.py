@@ -120,6 +120,13 @@ def test_resumes_after_a_kill(folder, no_kernels):
     }
 
 
+def test_a_missing_notebook_is_a_failure(folder, capsys):
+    add_toy(folder, ["glass"])
+    (folder / "toy.ipynb").unlink()
+    assert reproduce() == 1
+    assert "toy.ipynb" in capsys.readouterr().out
+
+
 def test_a_finished_job_is_not_run_again(folder, no_kernels):
     add_toy(folder, ["glass"])
     stored = folder / "results" / "toy" / "glass.json"
@@ -200,7 +207,7 @@ def test_only_a_job_that_needs_a_data_set_downloads_it(folder, no_kernels, monke
 def test_check_without_its_data_fails(folder, no_kernels, monkeypatch, capsys):
     add_toy(folder, ["glass"])
     assert reproduce() == 0
-    monkeypatch.setattr(datasets, "load", Mock(side_effect=FileNotFoundError("gone")))
+    monkeypatch.setattr(datasets, "load", Mock(side_effect=datasets.Unavailable("gone")))
     assert reproduce("--check") == 1
     assert "Nothing could be checked" in capsys.readouterr().err
 

@@ -185,9 +185,21 @@ def test_own_table_in_data_home(tmp_path, saved_as):
 
 
 @pytest.mark.parametrize(
+    ("cells", "values"),
+    [("7 010", [7, 10]), ("7 007", None), ("1 ²", None), ("1 123456789012345678901", None)],
+)
+def test_labels_and_groups_are_numbers_only_if_that_loses_nothing(tmp_path, cells, values):
+    lines = ["x,label,group", *(f"0,{cell},{cell}" for cell in cells.split())]
+    (tmp_path / "mine.csv").write_text("\n".join(lines), encoding="utf-8")
+    data = datasets.load("mine", tmp_path)
+    assert data.y.tolist() == data.groups.tolist() == (values or cells.split())
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("x,class\n1,a", "no column 'label'"),
+        ("", "no column 'label'"),
         ("x;label\n1,5;a", "split at commas"),
         (",x,label\n0,1,a", "row numbers"),
         ("x,x,label\n0,1,a", "name of its own"),

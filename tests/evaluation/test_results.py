@@ -63,6 +63,25 @@ def test_saved_table_keeps_its_row_labels_and_odd_values(tmp_path):
         results.save(tmp_path / "mine.json", table=pd.DataFrame({"a": [[1, 2]]}))
 
 
+@pytest.mark.parametrize("statistics", [["min"], ["min", "max"], ["min", "max", "sum"]])
+@pytest.mark.parametrize("named", [True, False])
+def test_saved_table_keeps_headings_of_two_levels(tmp_path, statistics, named):
+    rows = pd.DataFrame({"method": list("aab"), "score": [0.5, 0.25, 1.0]})
+    frame = rows.groupby("method").agg({"score": statistics})
+    frame = frame.reset_index(drop=not named)
+    results.save(tmp_path / "mine.json", table=frame.set_index("method") if named else frame)
+    pd.testing.assert_frame_equal(results.read(tmp_path / "mine.json")["table"], frame)
+
+
+def test_saved_table_keeps_row_labels_without_a_name_but_not_row_numbers(tmp_path):
+    frame = pd.DataFrame({"score": [0.5, 1.0]})
+    tables = {"text": frame.set_axis(["a", "b"]), "numbers": frame.set_axis([7, 3])}
+    results.save(tmp_path / "mine.json", **tables)
+    stored = results.read(tmp_path / "mine.json")
+    assert stored["text"].to_dict("list") == {"index": ["a", "b"], "score": [0.5, 1.0]}
+    pd.testing.assert_frame_equal(stored["numbers"], frame)
+
+
 @each_released_file
 def test_released_file_opens(path):
     content, tables = json.loads(path.read_bytes()), results.read(path)

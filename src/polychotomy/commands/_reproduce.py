@@ -182,9 +182,9 @@ def _outcomes(
     def attempt(task: Task, where: Callable[..., Result] = run) -> tuple[Task, Result]:
         try:
             record = results.record(*task, home)
-        except FileNotFoundError as error:
+        except datasets.Unavailable as error:
             return task, {"skipped": str(error), "lacks_data": True}
-        except ValueError as error:
+        except (OSError, ValueError) as error:
             return task, {"failure": str(error)}
         parameters = {**task.job, "data_home": home}
         parameters |= {"stored": audits[task.name]} if task.name in audits else {}
