@@ -39,7 +39,7 @@ def solve_program(
     true = sparse.csr_array(positive * (code[y] > 0) + negative * (code[y] < 0))
 
     if form == "convex":
-        w = cp.Variable(n_weights, nonneg=True)
+        w: Any = cp.Variable(n_weights, nonneg=True)
         scores = cp.vstack([-matrix @ w for matrix in discrepancies])
         # The true class's score is linear in w, and outside the log-sum-exp it keeps φ sparse.
         loss = counts @ cp.log_sum_exp(scores, axis=0) + (counts @ true) @ w
@@ -47,6 +47,7 @@ def solve_program(
     else:
         a, s = cp.Variable(n_weights, pos=True), cp.Variable(n_samples, pos=True)
         s_0 = cp.Variable(pos=True)
+        w = cp.log(a)
         monomials: list[Any] = [cp.gmatmul((true - each).toarray(), a) for each in discrepancies]
         constraints = [
             cp.gmatmul(np.full((1, n_weights), lam), a) <= s_0,
@@ -63,8 +64,6 @@ def solve_program(
             problem.solve(cp.CLARABEL, gp=form == "posynomial", tol_gap_rel=accuracy)
         except cp.SolverError as error:
             raise RuntimeError(f"Clarabel failed on this problem. {_ADVICE}") from error
-    solution = w.value if form == "convex" else a.value
-    if solution is None or not np.isfinite(solution).all():
+    if w.value is None or not np.isfinite(w.value).all():
         raise RuntimeError(f"Clarabel found no finite solution ({problem.status}). {_ADVICE}")
-    weights = solution if form == "convex" else np.log(solution)
-    return np.maximum(weights, 0.0), int(problem.solver_stats.num_iters or 0)
+    return np.maximum(w.value, 0.0), int(problem.solver_stats.num_iters or 0)

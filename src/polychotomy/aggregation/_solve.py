@@ -146,11 +146,7 @@ def _check_problem(
     labels = np.asarray(y)
     if labels.shape != (len(matrix),):
         raise ValueError(f"y must have shape ({len(matrix)},), one per row; got {labels.shape}.")
-    if (
-        labels.dtype.kind not in "iubf"
-        or not 0 <= labels.min() <= labels.max() < len(entries)
-        or (labels.dtype.kind == "f" and (labels % 1).any())
-    ):
+    if not set(labels.tolist()) <= set(range(len(entries))):
         raise ValueError(
             f"y must hold row indices of code, integers from 0 to {len(entries) - 1}. "
             "GPAggregator accepts any labels."
