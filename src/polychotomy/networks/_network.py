@@ -366,13 +366,10 @@ class CodeNetwork(ScoringMixin, BaseEstimator):
         if self.constraint == "ternary" and self.code is None:
             network, self.gap_ = train_ternary(network, trainer, n_epochs, self.lam, start_loss)
             return network
-        optimiser = trainer.optimiser(network)
-        optimiser.movable[network.z_slice] = self.code is None
-        trainer.finish(optimiser, n_epochs)
+        trainer.finish(network, n_epochs, frozen=self.code is not None)
         trainer.check_loss(network, start_loss)
         if self.constraint == "ternary":
-            network, solution = weigh_columns(network, trainer.sample, self.lam)
-            self.gap_ = solution.gap
+            network, self.gap_ = weigh_columns(network, trainer.sample, self.lam)
         return network
 
     def _assemble(

@@ -12,7 +12,7 @@ from scipy.special import log_softmax
 
 from polychotomy._samples import ClassIndices, FloatArray, RowIndices, copy_groups, real_rows
 from polychotomy._scaling import Standardizer
-from polychotomy.aggregation._solve import Solution, solve_with_intercepts
+from polychotomy.aggregation._solve import solve_with_intercepts
 from polychotomy.networks._layers import Perceptron, ScaledLayer, score_chunks
 
 N_PROBES = 256  # rows on which the distance between the classes is measured
@@ -203,7 +203,6 @@ class Trainer:
         np.maximum(self._shares, 1e-12, out=self._shares)  # or share × probability underflows
         # Drawing normal numbers costs as much as an epoch, so each epoch reads a random window
         # of one pool. Shuffling pairs the window's rows with new samples.
-        self._noise = None
         if self.noise > 0:
             size = self.n_batches * self.batch_size * sample.inputs.shape[1] + NOISE_OFFSETS
             self._noise = self.noise * self.rng.standard_normal(size, np.float32)
@@ -229,13 +228,17 @@ class Trainer:
             self.on_epoch(network)
             yield epoch + 1
 
-    def finish(self, optimiser: GradientDescent, n_epochs: int, peak: float = 1.0) -> None:
-        """Train, with Adam's rate falling to zero. With held-out rows, keep the best epoch."""
+    def finish(self, network: Perceptron, n_epochs: int, frozen: bool, peak: float = 1.0) -> None:
+        """Train, with Adam's rate falling to zero. With held-out rows, keep the best epoch.
+
+        ``frozen`` keeps the entries of the output layer as they are.
+        """
 
         def schedule(progress: float) -> float:
             return peak * min(progress / WARM_UP, (1 - progress) / (1 - WARM_UP))
 
-        network, curve = optimiser.network, self.held_out_losses
+        optimiser, curve = self.optimiser(network), self.held_out_losses
+        optimiser.movable[network.z_slice] = not frozen
         best, best_epoch = network.parameters.copy(), 0
         for epoch in self.epochs(optimiser, n_epochs, schedule):
             if self.held_out is None:
@@ -263,7 +266,7 @@ class Trainer:
         shape = (self.n_batches, self.batch_size)
         order = self.rng.permutation(len(self._shares))[: math.prod(shape)].reshape(shape)
         inputs = self.sample.inputs.take(order, axis=0)
-        if self._noise is not None:
+        if self.noise > 0:
             offset = self.rng.integers(NOISE_OFFSETS)
             inputs += self._noise[offset : offset + inputs.size].reshape(inputs.shape)
             inputs[..., -1] = 1
@@ -318,10 +321,10 @@ def two_sided(z: FloatArray) -> NDArray[np.int64]:
     return np.sign(2 * code - code.max(axis=0) - code.min(axis=0))
 
 
-def weigh_columns(network: Perceptron, sample: Sample, lam: float) -> tuple[Perceptron, Solution]:
+def weigh_columns(network: Perceptron, sample: Sample, lam: float) -> tuple[Perceptron, float]:
     """Solve the convex ℓ1 problem for the weights and biases, and drop the units left at zero.
 
-    ``lam`` stands beside the summed cross-entropy.
+    ``lam`` stands beside the summed cross-entropy. The duality gap is returned too.
     """
     code = two_sided(network.layer.z)
     outputs = np.tanh(sample.inputs @ network.hyperplanes.T.astype(float))
@@ -329,7 +332,7 @@ def weigh_columns(network: Perceptron, sample: Sample, lam: float) -> tuple[Perc
     kept = (solution.weights > 0) & code.any(axis=0)
     layer = ScaledLayer(code[:, kept], solution.weights[kept], lam / sample.counts.sum())
     weighed = Perceptron(network.hyperplanes[kept], solution.intercepts, layer, network.decay)
-    return weighed, solution
+    return weighed, solution.gap
 
 
 def train_ternary(
@@ -344,11 +347,9 @@ def train_ternary(
     trainer.check_loss(network, start_loss)
     penalty = min(lam / sample.counts.sum(), MAX_MEAN_PENALTY)
     network = round_gradually(network, trainer, rounding, penalty)
-    network, solution = weigh_columns(network, sample, lam)
-    if solution.weights.any():
-        optimiser = trainer.optimiser(network)
-        optimiser.movable[network.z_slice] = 0
-        trainer.finish(optimiser, fixed, peak=0.5)
+    network, gap = weigh_columns(network, sample, lam)
+    if network.hyperplanes.size:
+        trainer.finish(network, fixed, frozen=True, peak=0.5)
         # Solved again, so that the certificate is about the hyperplanes that are returned.
-        network, solution = weigh_columns(network, sample, lam)
-    return network, solution.gap
+        network, gap = weigh_columns(network, sample, lam)
+    return network, gap
