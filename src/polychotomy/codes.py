@@ -690,14 +690,12 @@ def discriminant(X: Any, y: ArrayLike) -> Code:
     check_consistent_length(X, index)
     k = _check_class_count(len(counts))
     similarity = _class_similarity(X, index, k)
-    columns, groups = [], [np.arange(k)]
-    for group in groups:
+    code, groups = np.zeros((k, k - 1), dtype=int), [np.arange(k)]
+    for column, group in zip(code.T, groups, strict=True):
         side = _floating_search(_information(similarity[np.ix_(group, group)], counts[group]))
-        column = np.zeros(k, dtype=int)
         column[group] = np.where(side == side[0], 1, -1)
-        columns.append(column)
         groups += [part for sign in (1, -1) if len(part := np.flatnonzero(column == sign)) > 1]
-    return np.column_stack(columns)
+    return code
 
 
 def _class_similarity(X: Any, y: NDArray[np.intp], k: int) -> NDArray[np.float64]:
