@@ -3,6 +3,7 @@ import tracemalloc
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -467,3 +468,11 @@ def test_the_chosen_decay_can_be_named(init):
     named = clone(chosen).set_params(weight_decay=chosen.weight_decay_).fit(points, noise)
     assert chosen.weight_decay_ > 10
     np.testing.assert_array_equal(named.coef_, chosen.coef_)
+
+
+def test_a_frames_index_says_which_class_each_codeword_is_for():
+    X, y = load_iris(return_X_y=True)
+    code = pd.DataFrame([[1, 1], [1, -1], [-1, -1]], index=list("cab"))
+    network = CodeNetwork(code=code, max_epochs=1, weight_decay=1.0)
+    network.fit(X, np.array(list("abc"))[y])
+    assert network.code_.tolist() == code.sort_index().to_numpy().tolist()

@@ -18,7 +18,7 @@ from polychotomy._base import fitted_parts
 from polychotomy._samples import FloatArray, fills_grid
 from polychotomy._validation import check_count, check_number, check_option, encode_targets
 from polychotomy.coded import CodedClassifier
-from polychotomy.codes import validate
+from polychotomy.codes import align_rows, validate
 from polychotomy.decoders._base import ScoringMixin
 from polychotomy.dichotomizers._data import TrainingSet
 from polychotomy.dichotomizers._learners import check_learner, learner_name
@@ -76,8 +76,9 @@ class CodeNetwork(ScoringMixin, BaseEstimator):
         in ``FrozenEstimator``. Its hyperplanes become the units, whatever ``n_dichotomies`` is,
         and its code the output layer: z starts at 1.5 times the code under ``"tanh"``.
     code : array-like of shape (n_classes, n_dichotomies), default=None
-        A code to keep frozen, in place of learning one; row k is for ``classes_[k]``. The units
-        and the biases are trained for it, and so are the column weights under ``"ternary"``.
+        A code to keep frozen, in place of learning one; row k is for ``classes_[k]``, unless a
+        data frame's index names the classes. The units and the biases are trained for it, and so
+        are the column weights under ``"ternary"``.
     standardize : bool, default=True
         Clip each feature's wild values, and give each its own scale, so that the fit does not
         depend on the features' units. With False nothing is clipped and all share one scale, which
@@ -312,7 +313,8 @@ class CodeNetwork(ScoringMixin, BaseEstimator):
     ) -> tuple[FloatArray, FloatArray]:
         """Return hyperplanes that leave tanh unsaturated, and a small matrix or the given code."""
         n_classes, n_inputs = len(self.classes_), self.n_features_in_ + 1
-        code = None if self.code is None else validate(self.code, n_classes).astype(float)
+        given = align_rows(self.code, self.classes_)
+        code = None if given is None else validate(given, n_classes).astype(float)
         n_units = n_units if code is None else code.shape[1]
         hyperplanes = rng.standard_normal((n_units, n_inputs)) / np.sqrt(n_inputs)
         matrix = rng.standard_normal((n_classes, n_units)) / np.sqrt(n_classes + n_units)
