@@ -42,6 +42,7 @@ def newton(objective: Objective, tol: float, x: FloatArray, estimate: Any = None
     """Minimise J from x. ``estimate(p, n_before)`` may stand in for the Hessian of the loss."""
     data, (value, p) = objective.likelihood, objective.value(x)
     point, fall, hessian = Point(x, value, p, objective.gradient(x, p)), np.inf, None
+    del p  # as large as the scores, so only the latest is kept
     n_iter, n_idle, n_hessians, small = 0, 0, 0, tol
     while True:
         last = n_iter == MAX_ITER or n_idle == _MAX_IDLE
@@ -56,7 +57,7 @@ def newton(objective: Objective, tol: float, x: FloatArray, estimate: Any = None
             hessian = estimate(point.p, n_hessians) if estimate else data.hessian(point.p)
             hessian, n_hessians = objective.add_curvature(hessian), n_hessians + 1
         step = _newton_step(objective, point, hessian)
-        before, point = point, line_search(objective, point, step)
+        before, point = point._replace(p=None), line_search(objective, point, step)
         hessian = _corrected(hessian, before, point) if estimate else None
         fall, n_iter = before.value - point.value, n_iter + 1
         n_idle = n_idle + 1 if fall <= ROUNDING * (before.value + data.total) else 0
