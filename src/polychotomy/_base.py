@@ -182,6 +182,14 @@ class DecomposedClassifier(ScoringMixin, MetaEstimatorMixin, BaseEstimator):
     def _keep(self, parts: list[Dichotomizers], decoder: BaseDecoder) -> None:
         """Keep sets of dichotomizers, whose log-odds side by side are the decoder's input."""
         self._parts, self._wrapped_decoder, self.decoder_ = parts, decoder, as_given(decoder)
+        for part in self._needed_parts(decoder.needed_columns()):
+            if part.estimators and part.adapter.is_linear:
+                _ = part.scorer  # stacked now, or a wide model's first prediction is slow
+
+    def _needed_parts(self, columns: RowIndices) -> list[Dichotomizers]:
+        """A mixture, which alone has several parts, needs all the columns."""
+        whole = len(columns) == self._decoder.code_.shape[1]
+        return self._parts if whole else [self._parts[0].select(columns)]
 
     @property
     def _decoder(self) -> BaseDecoder:
@@ -199,9 +207,8 @@ class DecomposedClassifier(ScoringMixin, MetaEstimatorMixin, BaseEstimator):
             for (samples,) in self._sample_chunks(X, _ON_DEMAND_ROWS):
                 yield checked_scores(decoder, LogitsOnDemand(parts[0], samples))
             return
-        columns = decoder.needed_columns()  # a mixture, which alone has several parts, needs all
-        needed = parts if len(columns) == width else [parts[0].select(columns)]
-        for logits in self._log_odds_chunks(X, needed):
+        columns = decoder.needed_columns()
+        for logits in self._log_odds_chunks(X, self._needed_parts(columns)):
             if len(columns) < width:
                 known, logits = logits, np.zeros((len(logits), width))
                 logits[:, columns] = known

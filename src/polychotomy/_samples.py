@@ -40,6 +40,8 @@ def take_rows(X: Any, rows: RowIndices) -> Any:
         return X.iloc[rows]
     if hasattr(X, "num_rows"):  # an Arrow table
         return X.take(rows)
+    if type(X) is np.ndarray and X.flags.c_contiguous:
+        return X.take(rows, axis=0)  # quicker than indexing
     return X[rows] if hasattr(X, "shape") else [X[row] for row in rows]
 
 
@@ -275,6 +277,6 @@ def _close_pairs(Z: Any, rows: RowIndices, radius: float, random: Any) -> Iterat
     order, middle, most = np.argsort(places), len(rows) // 2, int(_OVERLAP * len(rows))
     reach = radius * np.linalg.norm(line) * np.array([-0.5, 0.5])
     start, end = places[order].searchsorted(places[order[middle]] + reach)
-    Z, rows = Z[order] if sparse.issparse(Z) else Z.take(order, axis=0), rows[order]
+    Z, rows = take_rows(Z, order), rows[order]
     for half in slice(min(end, middle + most)), slice(max(start, middle - most), None):
         yield from _close_pairs(Z[half], rows[half], radius, random)

@@ -16,7 +16,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.extmath import row_norms
 
-from polychotomy._samples import Code, FloatArray, RowIndices, batches, view_rows
+from polychotomy._samples import Code, FloatArray, RowIndices, batches, take_rows, view_rows
 from polychotomy.dichotomizers._data import TrainingSet
 from polychotomy.dichotomizers._learners import LinearAdapter, Shifts, Trained, Workers
 from polychotomy.dichotomizers._leave_one_out import first_slots, ridge_shifts, squared_hinge_shifts
@@ -122,7 +122,7 @@ def _problems(
     for column in np.flatnonzero(alone):
         signs = code[:, column].take(y)
         rows = np.flatnonzero(signs)
-        part = design if len(rows) == len(y) else design[rows]
+        part = design if len(rows) == len(y) else take_rows(design, rows)
         yield column, rows, part, signs[rows] * roots[rows]
 
 
