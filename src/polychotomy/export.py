@@ -36,6 +36,7 @@ _SINGLE_NORM = 1500  # at which probabilities move by some 3e-5
 _SPARSE_CODE = 0.25  # the share of non-zero entries below which a product is taken in blocks
 _STACKS = 4  # of blocks, for each doubling of their width
 _CHUNK_ENTRIES, _LEAST_ROWS = 2**16, 64  # so that a chunk's tensors stay in the cache
+_MOST_CHUNKS = 4000  # a sequence costs the square of its length
 _LEAST_EXPONENT = -60  # keeps out subnormal numbers, which are very slow
 _SCALERS = StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler
 
@@ -59,7 +60,8 @@ def to_onnx(model: Any) -> Any:
         Its input ``X`` is a float32 matrix, with NaN for a gap. If the table had text, each column
         is an input of shape (n_samples, 1) under its own name: float32 for numbers and booleans,
         and otherwise strings, with ``""`` for a gap. The outputs are ``label`` and
-        ``probabilities``, whose columns follow ``classes_``.
+        ``probabilities``, whose columns follow ``classes_``. Like the model, it needs at least one
+        row.
 
     Raises
     ------
@@ -103,19 +105,21 @@ class _Tensor:
 
     graph: "_Graph"
     name: str
-    single: bool = False
+    kind: int = _DOUBLE  # as last cast: a comparison, or a constant, does not set it
 
     def op(self, operator: str, *others: Any, **attributes: Any) -> "_Tensor":
         """Apply an ONNX operator to this and other tensors, arrays or numbers."""
-        tensors = [x if isinstance(x, _Tensor) else self.graph.constant(x) for x in others]
-        names = [x.cast(_FLOAT).name if self.single and not x.single else x.name for x in tensors]
-        single = attributes["to"] == _FLOAT if operator == "Cast" else self.single
-        output = self.graph.node(operator, [self.name, *names], **attributes)
-        return _Tensor(self.graph, output, single)
+        names = (x.name if isinstance(x, _Tensor) else self._operand(x) for x in others)
+        return replace(self, name=self.graph.node(operator, [self.name, *names], **attributes))
+
+    def _operand(self, value: Any) -> str:
+        """Store an array or a number in this tensor's precision. A matrix is quickest."""
+        array = np.full((1, 1), float(value)) if isinstance(value, int | float) else value
+        return self.graph.constant(array.astype(np.float32) if self.kind == _FLOAT else array).name
 
     def cast(self, kind: int) -> "_Tensor":
-        """Change the type. What then meets a tensor in single precision changes by itself."""
-        return self.op("Cast", to=kind)
+        """Change the type."""
+        return self if kind == self.kind else replace(self.op("Cast", to=kind), kind=kind)
 
     def clip(self, bound: float) -> "_Tensor":
         """Keep within ±bound."""
@@ -134,7 +138,7 @@ class _Tensor:
     def __rmatmul__(self, matrix: FloatArray) -> "_Tensor":
         """The result is in double precision, though the sums are not if that costs little."""
         partial_sums = matrix.cumsum(axis=-1) * (matrix != 0)  # each adds an error
-        kind = _precision(2 * partial_sums) if self.single else _DOUBLE
+        kind = _precision(2 * partial_sums) if self.kind == _FLOAT else _DOUBLE
         return (self.graph.constant(matrix).cast(kind) @ self.cast(kind)).cast(_DOUBLE)
 
     __array_ufunc__ = None  # so that an array leaves that product to us
@@ -150,7 +154,8 @@ class _Graph:
         self.onnx = import_module("onnx")
         self.nodes: list[Any] = []
         self.inputs: list[Any] = []
-        self.names = (f"~{number}" for number in count())
+        self.arrays: list[Any] = []
+        self.names = (f"~{number:x}" for number in count())
         self.constants: dict[Any, _Tensor] = {}
         self.widest = 1  # about the most numbers that a sample takes in one tensor
 
@@ -159,7 +164,7 @@ class _Graph:
         if name in ("label", "probabilities"):
             raise ValueError(f"The column {name!r} has the name of an output: rename it.")
         self.inputs.append(self.onnx.helper.make_tensor_value_info(name, kind, ["N", width]))
-        return _Tensor(self, name).cast(_DOUBLE) if kind == _FLOAT else _Tensor(self, name)
+        return _Tensor(self, name, kind).cast(_DOUBLE if kind == _FLOAT else kind)
 
     def node(self, operator: str, inputs: list[str], output: str = "", **attributes: Any) -> str:
         """Add a node, and return the name of its output."""
@@ -167,9 +172,8 @@ class _Graph:
         self.nodes.append(self.onnx.helper.make_node(operator, inputs, [output], **attributes))
         return output
 
-    def constant(self, value: Any) -> _Tensor:
-        """Store an array once, however often it is used. A number is quickest as a matrix."""
-        array = np.full((1, 1), float(value)) if isinstance(value, int | float) else value
+    def constant(self, array: Any) -> _Tensor:
+        """Store an array once, however often it is used."""
         key = array.dtype, array.shape, array.tobytes()
         self.widest = max([self.widest, *array.shape])
         if key not in self.constants:
@@ -180,12 +184,13 @@ class _Graph:
         """Doubles take as little room as loses nothing."""
         stored, many = self.onnx.numpy_helper.from_array, array.dtype == float and array.size > 64
         if many and np.array_equal(array, small := array.clip(-99, 99).astype(np.int8)):
-            return self.constant(small).cast(_DOUBLE)
+            return self.constant(small).op("Cast", to=_DOUBLE)
         if many and len(places := np.flatnonzero(array)) < array.size / 2:
             parts = stored(array.flat[places], "~"), stored(places), array.shape
             value = self.onnx.helper.make_sparse_tensor(*parts)
             return _Tensor(self, self.node("Constant", [], sparse_value=value))
-        return _Tensor(self, self.node("Constant", [], value=stored(array)))
+        self.arrays.append(stored(array, next(self.names)))
+        return _Tensor(self, self.arrays[-1].name)
 
     def in_chunks(self, function: Callable[[_Tensor], _Tensor], X: _Tensor) -> _Tensor:
         """Apply a function, which gives a column for each row, to a few rows at a time."""
@@ -194,7 +199,9 @@ class _Graph:
         rows, result = ([self.onnx.helper.make_tensor_value_info(n, _DOUBLE, None)] for n in names)
         body = self.onnx.helper.make_graph(self.nodes, "chunk", rows, result)
         self.nodes, self.constants = outer
-        chunks = X.op("SplitToSequence", np.int64(max(_LEAST_ROWS, _CHUNK_ENTRIES // self.widest)))
+        size = np.int64(max(_LEAST_ROWS, _CHUNK_ENTRIES // self.widest))
+        least = X.pick([0], 1).op("Size") / np.int64(_MOST_CHUNKS)
+        chunks = X.op("SplitToSequence", least.op("Max", size))
         return chunks.op("SequenceMap", body=body).op("ConcatFromSequence", axis=1)
 
     def finish(self, label: _Tensor, labels: np.ndarray, probabilities: _Tensor) -> Any:
@@ -206,7 +213,7 @@ class _Graph:
             make.make_tensor_value_info("label", kind, ["N"]),
             make.make_tensor_value_info("probabilities", _FLOAT, ["N", len(labels)]),
         ]
-        graph = make.make_graph(self.nodes, "polychotomy", self.inputs, outputs)
+        graph = make.make_graph(self.nodes, "polychotomy", self.inputs, outputs, self.arrays)
         return make.make_model(graph, ir_version=10, opset_imports=[make.make_opsetid("", 21)])
 
 
@@ -288,7 +295,7 @@ def _prepared(graph: _Graph, preparation: Preparation) -> _Tensor:
 def _imputed(X: _Tensor, imputer: Any) -> _Tensor:
     gaps, marked = X.op("IsNaN"), imputer.indicator_.features_
     filled = gaps.op("Where", imputer.statistics_.astype(float), X)
-    return _beside([filled, gaps.pick(marked, 1).cast(_DOUBLE)]) if len(marked) else filled
+    return _beside([filled, gaps.pick(marked, 1).op("Cast", to=_DOUBLE)]) if len(marked) else filled
 
 
 def _transformed(X: _Tensor, step: Any) -> _Tensor:

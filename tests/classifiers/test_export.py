@@ -155,6 +155,7 @@ def dense_product(matrix, rows_of, groups):
 def test_the_rows_are_served_in_chunks(n_rows, monkeypatch):
     monkeypatch.setattr(export, "_CHUNK_ENTRIES", 0)
     monkeypatch.setattr(export, "_LEAST_ROWS", 7)
+    monkeypatch.setattr(export, "_MOST_CHUNKS", 6)
     check(CodedClassifierCV().fit(X, y), NEW[:n_rows])
 
 
