@@ -140,6 +140,7 @@ def test_a_phone_shows_the_controls_and_the_result_together(playground):
 
 def test_a_laptop_opens_on_the_instructions_the_controls_and_the_result(playground, reader):
     reader.page.set_viewport_size({"width": 1280, "height": 800})
+    reader.page.wait_for_function("!document.getAnimations().length")  # the sidebar slides in
     instructions = reader.page.locator(".screen-only").bounding_box()
     menus, picture = (playground.locator(part).bounding_box() for part in (".menus", "canvas"))
     assert 0 < instructions["y"] < menus["y"] < picture["y"] + picture["height"] < 800
