@@ -1,7 +1,8 @@
 """Checks of parameters, labels, weights, log-odds and the fit; and how weights reach a learner."""
 
 import warnings
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from inspect import Parameter, signature
 from math import inf, isfinite
 from numbers import Integral, Real
@@ -230,31 +231,44 @@ def warn_if_nothing_learned(proba: FloatArray, y: ClassIndices, weight: FloatArr
         )
 
 
-def weighted_fit(estimator: BaseEstimator, weighted: bool = True) -> Callable[..., None]:
+@dataclass(frozen=True)
+class WeightRoute:
+    """The arguments of ``fit`` that take the weights, and whether they need metadata routing."""
+
+    arguments: tuple[str, ...] = ()
+    routed: bool = False
+
+    def fit(self, estimator: BaseEstimator, X: Any, y: NDArray, weight: NDArray | None) -> None:
+        """Fit the estimator for which the route was found, or a clone of it."""
+        options = {} if weight is None else dict.fromkeys(self.arguments, weight)
+        try:
+            with config_context(enable_metadata_routing=(self.routed and bool(options)) or None):
+                estimator.fit(X, y, **options)
+        except UnsetMetadataPassedError as error:
+            raise UnsetMetadataPassedError(
+                message="Both class_weight and sample_weight reach the learner as sample_weight, "
+                f"and metadata routing is on. {error}",
+                unrequested_params=error.unrequested_params,
+                routed_params=error.routed_params,
+            ) from error
+
+
+def find_route(estimator: BaseEstimator, weighted: bool = True) -> WeightRoute:
     """Prepare, in place, an estimator that is ours to change; refuse one that takes no weights.
 
-    Return ``fit(estimator, X, y, weight)``, for it or a clone. A transformer without weights is
-    skipped. A classifier without them would silently learn another problem, so it is refused.
+    A transformer without weights is skipped. A classifier without them would silently learn
+    another problem, so it is refused.
     """
-    arguments, routed = ["sample_weight"] if weighted else [], False
-    if weighted and (reason := weight_obstacle(estimator)):
+    if not weighted:
+        return WeightRoute()
+    if reason := weight_obstacle(estimator):
         raise ValueError(f"{reason}, so it cannot be used with sample_weight or class_weight.")
-    if weighted and not get_config()["enable_metadata_routing"]:  # or the user's requests decide
-        steps = _members(estimator) if isinstance(estimator, Pipeline) else [estimator]
-        routed = any(map(_delegates, steps)) and _request_weights(estimator)
-        arguments = arguments if routed else _arguments(estimator)
-
-    def fit(estimator: BaseEstimator, X: Any, y: NDArray, weight: NDArray) -> None:
-        try:
-            with config_context(enable_metadata_routing=routed or None):
-                estimator.fit(X, y, **dict.fromkeys(arguments, weight))
-        except UnsetMetadataPassedError as error:
-            error.add_note(
-                "Both class_weight and sample_weight reach the learner as sample_weight."
-            )
-            raise
-
-    return fit
+    if get_config()["enable_metadata_routing"]:
+        return WeightRoute(("sample_weight",))  # the user's own requests decide
+    steps = _members(estimator) if isinstance(estimator, Pipeline) else [estimator]
+    if any(map(_delegates, steps)) and _request_weights(estimator):
+        return WeightRoute(("sample_weight",), routed=True)
+    return WeightRoute(tuple(_arguments(estimator)))
 
 
 def weight_obstacle(estimator: Any) -> str | None:

@@ -20,7 +20,7 @@ from sklearn.utils.validation import validate_data
 from polychotomy._base import Candidate, DecomposedClassifier, fit_candidate
 from polychotomy._preparation import Preparation
 from polychotomy._samples import Code, FloatArray, mean_by_sample, view_rows
-from polychotomy._validation import ParameterError, warn_if_nothing_learned, weighted_fit
+from polychotomy._validation import ParameterError, find_route, warn_if_nothing_learned
 from polychotomy.decoders._base import BaseDecoder, checked_scores
 from polychotomy.dichotomizers._bank import Dichotomizers
 from polychotomy.dichotomizers._kernel_svm import KernelSVM
@@ -161,7 +161,8 @@ class CodedClassifierCV(DecomposedClassifier):
         code = plans[0].make_code(self.code, y, self.random_state)
         for plan in plans:
             plan.check_memory(code)
-            weighted_fit(clone(plan.adapter.learner), plan.data.weighted)
+            if plan.data.weighted:
+                find_route(clone(plan.adapter.learner))
 
         search = _Search(code, self.calibration, prior=float(default_grid))
         for plan, params in zip(plans, grid + [{}] * len(self._extras()), strict=True):

@@ -17,10 +17,10 @@ from polychotomy._validation import (
     check_labels,
     check_logits,
     check_weights,
+    find_route,
     seeded_clone,
     warn_if_probabilities,
     weight_obstacle,
-    weighted_fit,
 )
 from polychotomy.codes import align_rows, check_code, check_entries, describe_equal_rows
 
@@ -388,8 +388,8 @@ class StackedDecoder(BaseDecoder):
     def learn(self, log_odds: FloatArray, y: ClassIndices, weight: FloatArray) -> None:
         # A user's own weights were checked before training. Others only undo a splitter's repeats.
         weighted = (weight != 1).any() and not weight_obstacle(self.classifier)
-        fit = weighted_fit(self.classifier, weighted)
-        fit(self.classifier, log_odds.copy(), self.classes_[y], weight)
+        route = find_route(self.classifier, weighted)
+        route.fit(self.classifier, log_odds.copy(), self.classes_[y], weight)
 
     def scores(self, log_odds: FloatArray) -> FloatArray:
         scores = np.full((len(log_odds), len(self.classes_)), -np.inf)
@@ -429,7 +429,7 @@ def check_decoder(decoder: Any, weighted: bool = False, random_state: Any = 0) -
         )
     classifier = seeded_clone(decoder, random_state)
     if weighted:
-        weighted_fit(clone(classifier))  # refuses one that cannot take the weights
+        find_route(clone(classifier))  # refuses one that cannot take the weights
     return StackedDecoder(classifier)
 
 

@@ -34,7 +34,7 @@ from polychotomy._samples import (
     view_rows,
 )
 from polychotomy._scaling import as_floats
-from polychotomy._validation import LOGIT_BOUND, ParameterError, nested_values, weighted_fit
+from polychotomy._validation import LOGIT_BOUND, ParameterError, find_route, nested_values
 from polychotomy.dichotomizers._data import Fold, TrainingSet
 from polychotomy.dichotomizers._leave_one_out import (
     first_slots,
@@ -247,13 +247,13 @@ class Adapter:
         With ``one_fit``, also find the shifts from its training margins to its held-out ones.
         """
         template, estimators, shifts = clone(self.learner), list[Any](), Shifts()
-        fit = weighted_fit(template, data.weighted)
+        route = find_route(template, data.weighted)
         for column in code.T:
             rows, estimator = data.rows_of(column), clone(template)
             labels = (column[data.y[rows]] > 0).astype(int)
             # The parameters need validating only once.
             with explain_failure(), config_context(skip_parameter_validation=bool(estimators)):
-                fit(estimator, self.samples(data, rows), labels, data.weight[rows])
+                route.fit(estimator, self.samples(data, rows), labels, data.weight[rows])
             estimators.append(self.completed(estimator, data, rows))
             found = self.shifts(data, column, rows, estimator) if one_fit else None
             one_fit = found is not None
@@ -356,8 +356,8 @@ class MulticlassAdapter(Adapter):
 
     def train(self, data: TrainingSet, code: Code, one_fit: bool, workers: Workers) -> Trained:
         model, rows = clone(self.learner), data.rows
-        fit = weighted_fit(model, data.weighted)
-        fit(model, self.samples(data, rows), data.y[rows], data.weight[rows])
+        route = find_route(model, data.weighted)
+        route.fit(model, self.samples(data, rows), data.y[rows], data.weight[rows])
         return [model] * code.shape[1], []
 
     def inputs(self, data: TrainingSet, code: Code) -> list[Any]:
