@@ -287,7 +287,7 @@ def fit_segments(
     level = columns.sum(share * targets) if with_offset else np.full(len(spread), 0.5)
     rise = np.maximum(columns.sum(share * x * (targets - columns.spread(level))), 0)
     x *= columns.spread(rise > 0)
-    # Start from the sigmoid of two Gaussians with one variance, which halves the steps.
+    # Start from the sigmoid of two Gaussians with one variance, which saves a third of the steps.
     variance = level * (1 - level)
     slope = np.minimum(rise / np.maximum(variance - rise**2, 1e-12), _STEEPEST_START)
     offset = np.log(level / (1 - level)) + slope * rise * (level - 0.5) / variance
