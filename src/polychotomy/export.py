@@ -31,7 +31,9 @@ from polychotomy.tuned import MixtureDecoder
 
 __all__ = ["to_onnx"]
 
-_FLOAT, _INTEGER, _STRING, _DOUBLE = 1, 6, 8, 11  # ONNX's numbers for these types
+_FLOAT, _INTEGER, _STRING, _BOOL, _DOUBLE = 1, 6, 8, 9, 11  # ONNX's numbers for these types
+# The operators whose result is computed with, and has another type than their first input.
+_RESULTS = {"Equal": _BOOL, "GreaterOrEqual": _BOOL, "IsNaN": _BOOL, "Where": _DOUBLE}
 _SINGLE_NORM = 1500  # at which probabilities move by some 3e-5
 _SPARSE_CODE = 0.25  # the share of non-zero entries below which a product is taken in blocks
 _STACKS = 4  # of blocks, for each doubling of their width
@@ -105,12 +107,13 @@ class _Tensor:
 
     graph: "_Graph"
     name: str
-    kind: int = _DOUBLE  # as last cast: a comparison, or a constant, does not set it
+    kind: int = _DOUBLE
 
     def op(self, operator: str, *others: Any, **attributes: Any) -> "_Tensor":
         """Apply an ONNX operator to this and other tensors, arrays or numbers."""
         names = (x.name if isinstance(x, _Tensor) else self._operand(x) for x in others)
-        return replace(self, name=self.graph.node(operator, [self.name, *names], **attributes))
+        output = self.graph.node(operator, [self.name, *names], **attributes)
+        return _Tensor(self.graph, output, _RESULTS.get(operator, self.kind))
 
     def _operand(self, value: Any) -> str:
         """Store an array or a number in this tensor's precision. A matrix is quickest."""
@@ -184,13 +187,13 @@ class _Graph:
         """Doubles take as little room as loses nothing."""
         stored, many = self.onnx.numpy_helper.from_array, array.dtype == float and array.size > 64
         if many and np.array_equal(array, small := array.clip(-99, 99).astype(np.int8)):
-            return self.constant(small).op("Cast", to=_DOUBLE)
+            return self.constant(small).cast(_DOUBLE)
         if many and len(places := np.flatnonzero(array)) < array.size / 2:
             parts = stored(array.flat[places], "~"), stored(places), array.shape
             value = self.onnx.helper.make_sparse_tensor(*parts)
             return _Tensor(self, self.node("Constant", [], sparse_value=value))
-        self.arrays.append(stored(array, next(self.names)))
-        return _Tensor(self, self.arrays[-1].name)
+        self.arrays.append(tensor := stored(array, next(self.names)))
+        return _Tensor(self, tensor.name, tensor.data_type)
 
     def in_chunks(self, function: Callable[[_Tensor], _Tensor], X: _Tensor) -> _Tensor:
         """Apply a function, which gives a column for each row, to a few rows at a time."""
@@ -295,7 +298,7 @@ def _prepared(graph: _Graph, preparation: Preparation) -> _Tensor:
 def _imputed(X: _Tensor, imputer: Any) -> _Tensor:
     gaps, marked = X.op("IsNaN"), imputer.indicator_.features_
     filled = gaps.op("Where", imputer.statistics_.astype(float), X)
-    return _beside([filled, gaps.pick(marked, 1).op("Cast", to=_DOUBLE)]) if len(marked) else filled
+    return _beside([filled, gaps.pick(marked, 1).cast(_DOUBLE)]) if len(marked) else filled
 
 
 def _transformed(X: _Tensor, step: Any) -> _Tensor:
