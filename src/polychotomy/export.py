@@ -370,9 +370,11 @@ def _rbf_margins(X: _Tensor, svms: Any, maps: FloatArray, slopes: Any, code: Cod
     middle = np.median(stacked, axis=0)  # an offset would cost digits
     centre, scale = maps[0]
     X = (_scaled(X, centre, scale) - middle).T
+    distinct, vector = np.unique(first_copies(stacked), return_inverse=True)
+    by_vector = _duals(coefs, vector, slopes)  # copies err alike, so their duals count as one
+    kind, alone = _precision(by_vector), np.arange(len(svms))
     # A term is one machine's support vector: a row of ``stacked``.
-    duals = _duals(coefs, np.arange(len(stacked)), slopes)
-    kind, alone = _precision(duals), np.arange(len(svms))
+    by_term = partial(_duals, coefs, np.arange(len(stacked)), slopes)
     underflows = -4 * gammas.max() * ((stacked - middle) ** 2).sum(axis=1).max() < _LEAST_EXPONENT
 
     def kernel(exponents: _Tensor) -> _Tensor:
@@ -390,16 +392,15 @@ def _rbf_margins(X: _Tensor, svms: Any, maps: FloatArray, slopes: Any, code: Cod
             linear = _beside([S * a * -2, _squares(S, -1)]) * factors @ with_ones
             return kernel((linear + a**2 * factors @ (X * X)).cast(kind))
 
-        return _sparse_product(duals, own_scalers, alone)
-    distinct, vector = np.unique(first_copies(stacked), return_inverse=True)
+        return _sparse_product(by_term(), own_scalers, alone)
     squares = _squared_distances(X, constant(stacked[distinct]) - middle).cast(kind)
     if (gammas == gammas[0]).all():
-        return _expansions(_duals(coefs, vector, slopes), kernel(squares * -gammas[0]), code)
+        return _expansions(by_vector, kernel(squares * -gammas[0]), code)
 
     def own_gammas(terms: RowIndices) -> _Tensor:
         return kernel(squares.pick(vector[terms]) * -gammas[machine[terms[:, :1, None]]])
 
-    return _sparse_product(duals, own_gammas, alone)
+    return _sparse_product(by_term(), own_gammas, alone)
 
 
 def _kernel_margins(X: _Tensor, svms: Any, slopes: Any, code: Code, shares: FloatArray) -> _Tensor:

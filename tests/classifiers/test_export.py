@@ -172,6 +172,18 @@ def test_equal_rows_of_different_classes():
     check(CodedClassifierCV().fit(np.vstack([X, X[:30]]), np.append(y, y[1:31])))
 
 
+@pytest.mark.parametrize(
+    "learner", [SVC(C=20, gamma=0.02), make_pipeline(StandardScaler(), SVC(C=20, gamma=0.05))]
+)
+def test_many_copies_of_a_support_vector_cost_no_digits(learner):
+    rows, labels = datasets.running_example(25)
+    rows = rows + 0.7 * np.random.default_rng(0).normal(size=rows.shape)
+    new = 2 * np.random.default_rng(1).normal(size=(5000, 2)).astype(np.float32)
+    model = CodedClassifier(learner).fit(rows.repeat(200, axis=0), labels.repeat(200))
+    served = check(model, new.astype(float), {"X": new})
+    np.testing.assert_allclose(served, model.predict_proba(new.astype(float)), rtol=0, atol=3e-5)
+
+
 def test_huge_dual_variables_cost_no_digits():
     check(CodedClassifier(KernelSVM(C=1e6, kernel="wide"), calibration=None).fit(X, y))
 
